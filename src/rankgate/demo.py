@@ -20,7 +20,7 @@ _NIGHTS = 4
 def run_demo(to: Path, sets: Iterable[str] = (), progress: Progress | None = None) -> Facts:
     """The last night's result. A rerun keeps the folder's log and config, edited or not."""
     progress = progress or Progress()
-    file = _furnish(to)
+    file = furnish(to)
     config = load(file, sets)
     last = config.window.end or _LAST_DAY
     result = run_backfill(config, last - dt.timedelta(_NIGHTS - 1), last, progress)[-1]
@@ -35,7 +35,8 @@ def run_demo(to: Path, sets: Iterable[str] = (), progress: Progress | None = Non
     return result
 
 
-def _furnish(folder: Path) -> Path:
+def furnish(folder: Path) -> Path:
+    """The demo's config, beside its log."""
     if not (folder / _MARKER).exists():
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise ConfigError(f"{folder} exists and is not a demo's. Give --to a new folder.")

@@ -1,4 +1,4 @@
-"""The commands that prepare for an evaluation: init, export and train."""
+"""The commands that prepare for an evaluation: warm-up, init, export and train."""
 
 import shlex
 import sys
@@ -34,6 +34,14 @@ def _export(
     wanted = Export(Location.of(to), negatives or (1 if format == "recommenders" else None), format)
     wanted.check(config.candidates.negatives)
     return run_once(config, day, Progress(), gate_only=True, export=wanted)
+
+
+@app.command()
+def warm_up() -> None:
+    """Do an installation's one-off work now, so that every run starts sooner."""
+    from rankgate import warming
+
+    print(f"Ready. Spark's classes are in {warming.warm_up()}", file=sys.stderr)
 
 
 @app.command()
