@@ -45,6 +45,7 @@ class Backfill:
     concurrency: int = 1
     results: list[Facts] = field(default_factory=list)
     interrupted: threading.Event = field(default_factory=threading.Event)
+    grouping: threading.Lock = field(default_factory=threading.Lock)
     loans: Loans = field(default_factory=Loans)
     finished: deque[Borrower] = field(default_factory=deque)
 
@@ -137,7 +138,7 @@ def _day(
 
     store = Borrower(plan.job.store, plan.loans)
     run = Run(replace(plan.job, store=store), Progress(quiet=True), date, files=files, trend=False)
-    run.await_turn, run.interrupted = await_turn, plan.interrupted
+    run.await_turn, run.grouping, run.interrupted = await_turn, plan.grouping, plan.interrupted
     try:
         if files and (current := _current(plan, run, files, date, await_turn)):
             return current | {"skipped": True}

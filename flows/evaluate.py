@@ -36,7 +36,8 @@ def evaluate(name: str) -> State[Any]:
         run.inputs = run.inputs or inputs_digest(run.job, window)
     name_run(f"{name} {window.date}")
     items = run.stage("items", ingest_items) if config.items else None
-    events = run.stage("events", group_events, window)
+    with run.grouping:
+        events = run.stage("events", group_events, window)
     core = run.stage("k-core", filter_core, window, events, items)
     split = run.stage("split", split_events, window, events, items, core)
     how = plan_drawing(run.job, split)

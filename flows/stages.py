@@ -34,6 +34,8 @@ class Run:
     inputs: str | None = None  # the digest by which a backfill knows that a date is current
     trend: bool = True  # a backfill rebuilds it once, at its end
     await_turn: Callable[[], None] = lambda: None  # returns once the earlier dates are published
+    # A backfill's dates group their events in turn, so that each can start from the last one's.
+    grouping: threading.Lock = field(default_factory=threading.Lock)
     interrupted: threading.Event = field(default_factory=threading.Event)
     stages: list[Facts] = field(default_factory=list)
     result: Facts = field(default_factory=dict)

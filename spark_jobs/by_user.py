@@ -38,8 +38,8 @@ def scatter(
     local = np.empty(len(users), np.int32)
     local[users] = np.arange(len(users)) - first_user[home[users]]
     codes = view(user.indices)
-    first_row, rows = segments.group(home[codes], shards)
-    batch = pa.record_batch({"user": local[codes], **columns})
+    first_row, rows = segments.group(segments.look_up(home, codes), shards)
+    batch = pa.record_batch({"user": segments.look_up(local, codes), **columns})
     for shard in np.flatnonzero(np.diff(first_row)).tolist():
         some = batch.take(rows[first_row[shard] : first_row[shard + 1]])
         names = user.dictionary.take(users[first_user[shard] : first_user[shard + 1]])
@@ -71,7 +71,7 @@ def gather(
     rank = np.empty(len(keys), np.int32)
     rank[by_key] = np.arange(len(keys))
     codes = np.split(rank[view(encoded.indices)], np.cumsum([len(some) for some in names]))
-    of_rows = [c[view(batch["user"].indices)] for c, batch in zip(codes, batches, strict=False)]
+    of_rows = map(segments.look_up, codes, (view(batch["user"].indices) for batch in batches))
     user = np.concatenate([rank[:0], *of_rows])
     table = pa.Table.from_batches([batch.select(schema.names) for batch in batches], schema)
     rows = pa.record_batch([column.combine_chunks() for column in table.columns], schema)

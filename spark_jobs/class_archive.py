@@ -28,14 +28,14 @@ def archive_file() -> Path:
 
 def java_options() -> str:
     """None without an archive, since naming a missing one turns off the JDK's own as well."""
-    if not os.path.isfile(file := archive_file()):
+    if not os.access(file := archive_file(), os.R_OK):
         return ""
     return f"{_QUIET} -XX:+VerifySharedSpaces {_option('SharedArchiveFile', file)}"
 
 
 @contextmanager
 def recording() -> Iterator[str]:
-    """Options for a JVM that ends inside the block. The classes that it loads become the archive."""
+    """Options for a JVM that ends inside the block. What it loads becomes the archive."""
     file = archive_file()
     file.parent.mkdir(parents=True, exist_ok=True)
     draft = file.with_name(f"{uuid.uuid4().hex}.draft")

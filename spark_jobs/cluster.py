@@ -58,12 +58,12 @@ def _parcels(batches: Batches) -> Iterator[tuple[int, pa.Buffer]]:
 
 
 def _results(batches: Batches) -> Iterator[Any]:
-    return (pickle.load(pa.input_stream(parcel, "zstd")) for _, parcel in _parcels(batches))
+    return (pickle.load(pa.input_stream(parcel, "lz4")) for _, parcel in _parcels(batches))
 
 
 def _packed(result: Any) -> pa.Buffer:
     """The JVM holds several copies of a result, and arrays over a catalogue are mostly alike."""
-    return pa.compress(pickle.dumps(result, protocol=5), "zstd")
+    return pa.compress(pickle.dumps(result, protocol=5), "lz4")
 
 
 def map_batches(frame: "DataFrame", work: Callable[[Batches], Batches], schema: Any) -> "DataFrame":
@@ -188,17 +188,6 @@ class Cluster:
         frame = self.numbered(len(units))
         return self.reduce(frame, lambda b: [work([units[i] for i in numbers(b)])], merge)
 
-    def shuffle(
-        self,
-        units: Sequence[U],
-        send: Callable[[U], Parcels],
-        shards: int,
-        receive: Callable[[int, list[pa.Buffer]], R],
-        merge: Callable[[R, R], R] = add,
-    ) -> R:
-        """Bring each shard's parcels together. Every shard is received, with parcels or without."""
-        return self.exchange(self.scatter(units, send, shards), shards, receive, merge)
-
     def scatter(self, units: Sequence[U], send: Callable[[U], Parcels], shards: int) -> "DataFrame":
         """The sending half of a shuffle."""
 
@@ -218,7 +207,7 @@ class Cluster:
         receive: Callable[[int, list[pa.Buffer]], R],
         merge: Callable[[R, R], R] = add,
     ) -> R:
-        """The receiving half of a shuffle. Each shard must be sent a parcel, if an empty one."""
+        """Bring each shard's parcels together. Each must be sent one, if an empty one."""
         return self.exchange_runs(
             sent,
             shards,

@@ -7,7 +7,7 @@ import numpy as np
 
 from rankgate.kernels import segments
 from rankgate.kernels.compiled import Array
-from rankgate.kernels.core import peel, survivors
+from rankgate.kernels.core import count_items, peel, survivors
 from rankgate.kernels.cuts import DUSK
 from rankgate.spark_jobs import items as item_facts
 from rankgate.spark_jobs.cluster import Cluster
@@ -44,15 +44,19 @@ class Core:
     def live(self) -> Array:
         return np.unpackbits(self.packed, count=self.size).view(bool)
 
-    def count(self, events: Events, counts: Array) -> Array:
-        return survivors(
-            events.offsets, events.items, events.times, self.live, self.until, self.min_user, counts
-        )
+    def count(self, events: Events) -> tuple[Array, Array]:
+        """For each user, where the events that count stop, and how many of those are kept."""
+        stops = events.offsets[1:]
+        if self.until < DUSK:
+            stops = events.offsets[:-1] + segments.counts_within(
+                events.offsets, events.times < self.until
+            )
+        return stops, survivors(events.offsets, stops, events.items, self.live, self.min_user)
 
     def read(self, shard: int) -> Events:
         events = Events.read(self.events, shard)
-        left = self.count(events, np.empty(0, np.int32))
-        return events.where(self.live[events.items] & np.repeat(left > 0, np.diff(events.offsets)))
+        stays = np.repeat(self.count(events)[1] > 0, np.diff(events.offsets))
+        return events.where(segments.look_up(self.live, events.items) & stays)
 
 
 def filter_core(job: Job, window: Window, events: Table, listed: Table | None) -> Table:
@@ -132,8 +136,10 @@ def _core(
     rounds = []
     while True:
         counts, fringe = _round(cluster, Core.of(events, live, until, min_user), fringe=True)
+        if not ((counts > 0) & (counts < min_item)).any():
+            return counts > 0, [*rounds, int(counts.sum())]
         lengths, items = map(np.concatenate, zip(*fringe, strict=True))
-        settled = len(items) == counts.sum() or not ((counts > 0) & (counts < min_item)).any()
+        settled = len(items) == counts.sum()
         # The users who are closest to leaving are peeled here, to the end. That takes in one round
         # the long chains of removals that would otherwise cost a Spark job for each link.
         counts = peel(segments.offsets_of(lengths), items, counts, min_user, min_item)
@@ -148,15 +154,16 @@ def _round(cluster: Cluster, core: Core, *, fringe: bool) -> tuple[Array, Fringe
 
     def closest(shard: int, counts: Array) -> tuple[Array, Array]:
         events = Events.read(core.events, shard)
-        left = core.count(events, counts)
+        stops, left = core.count(events)
+        count_items(events.offsets, stops, events.items, left, counts)
         users = np.argsort(left, kind="stable")[np.count_nonzero(left == 0) :]
         users = users[left[users].cumsum() <= room]
-        _, rows = segments.ranges(events.offsets[users], events.offsets[users + 1])
-        items = events.items[rows]
-        return left[users], items[core.live[items] & (events.times[rows] < core.until)]
+        items = events.items[segments.ranges(events.offsets[users], stops[users])[1]]
+        return left[users], items[segments.look_up(core.live, items)]
 
     def count(shards: list[int]) -> tuple[Array, Fringe]:
         counts = np.zeros(core.size, np.int32)
-        return counts, [closest(shard, counts) for shard in shards]
+        found = [closest(shard, counts) for shard in shards]
+        return counts * core.live, found
 
     return cluster.fold_runs(range(core.shards), count)

@@ -41,7 +41,8 @@ def train_neighbours(job: Job, split: Table, name: str) -> Table:
             events = Events.read(source, shard)
             train = events.where(events.parts == TRAIN)
             row = spaced(train.offsets, train.items, max(rule.back, rule.forward), gap)
-            bounds, order = segments.group(_range_of(tuple(edges))[row], ranges + 1)
+            homes = segments.look_up(_range_of(tuple(edges)), row)
+            bounds, order = segments.group(homes, ranges + 1)
             with arrays.appending(shard_file(scratch, shard)) as append:
                 for centres in np.split(order, bounds[1:-1])[:-1]:
                     near = surroundings(row, centres, rule.back, rule.forward)

@@ -14,7 +14,7 @@ from rankgate.kernels.compiled import Array
 from rankgate.spark_jobs.candidates import Drawing, read_requests
 from rankgate.spark_jobs.failures import WorkerCrash
 from rankgate.spark_jobs.job import Job
-from rankgate.spark_jobs.models import Open, describe, get_ready
+from rankgate.spark_jobs.models import Open, Ready, describe, get_ready
 from rankgate.spark_jobs.score_files import join_scores
 from rankgate.store import Facts, Location, Table, arrays
 from rankgate.store.layout import Events, Requests, read_scores, scores_to_batch, shard_file
@@ -62,7 +62,7 @@ def score_model(
     if found := job.store.find("scores", key):
         return Scored(ready.info, key, found.reused, found.folder)
     with job.store.drafting("scores") as folder:
-        digest = _score(job, split, how, requests, name, ready.load(), folder)
+        digest = _score(job, split, how, requests, name, ready, folder)
         if ready.version is None:  # equal scores are kept once, and their metrics reused
             key = job.store.key("scores", requests.key, digest)
         if found := job.store.find("scores", key):
@@ -72,9 +72,11 @@ def score_model(
 
 
 def _score(
-    job: Job, split: Table, how: Drawing, requests: Table, name: str, opener: Open, folder: Location
+    job: Job, split: Table, how: Drawing, requests: Table, name: str, ready: Ready, folder: Location
 ) -> int:
+    """Write the scores. The digest covers them only where the model has no version."""
     source, token = requests.folder, uuid.uuid4().hex
+    opener, hashed = ready.load(), ready.version is None
 
     def score_shards(shards: list[int]) -> tuple[int, int]:
         score, missing, digest = opener(token), 0, 0
@@ -85,7 +87,7 @@ def _score(
                     scores = score(events, block)
                     missing += int(np.count_nonzero(np.isnan(scores)))
                     append(batch := scores_to_batch(scores))
-                    for column in batch.columns:
+                    for column in batch.columns if hashed else ():
                         content.update(arrays.view(column.values).data)
             digest += int(content.hexdigest(), 16)
         return missing, digest

@@ -45,9 +45,8 @@ def join_scores(job: Job, split: Table, requests: Table, name: str, path: str) -
 
     def write(folder: Location) -> Facts:
         pieces = readers.plan_table([path], _COLUMNS)
-        faults, digest = job.cluster.shuffle(
-            pieces,
-            send,
+        faults, digest = job.cluster.exchange(
+            job.cluster.scatter(pieces, send, shards),
             shards,
             lambda shard, parcels: _match(events, source, folder, shard, parcels),
         )

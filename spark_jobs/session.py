@@ -62,7 +62,9 @@ def _defaults(master: str | None, rows_in_jvm: bool) -> dict[str, str]:
     conf["spark.driver.memory"] = f"{max(1024 + 256 * cores, memory // 6 >> 20)}m"  # a ceiling
     if conf["spark.master"].partition("[")[0] == "local":
         conf |= _LOCAL
-        conf["spark.driver.defaultJavaOptions"] += f" {_JAVA_OPTIONS} {class_archive.java_options()}"
+        conf["spark.driver.defaultJavaOptions"] += (
+            f" {_JAVA_OPTIONS} {class_archive.java_options()}"
+        )
     if not rows_in_jvm:  # with no hot loop, compiling plans and optimising code only cost time
         conf["spark.sql.codegen.wholeStage"] = "false"
         conf["spark.driver.defaultJavaOptions"] += " -XX:TieredStopAtLevel=1"

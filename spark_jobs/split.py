@@ -49,7 +49,7 @@ def split_events(
                 else:
                     own = replace(own, parts=parts_by_last_item(own.offsets, validation=validation))
                 facts = add(facts, _described(own, keys))
-                own = replace(own, items=code[own.items])
+                own = replace(own, items=segments.look_up(code, own.items))
                 own.write(folder, shard)
                 totals.count(own.items, own.times, own.parts)
             return facts, totals
@@ -85,9 +85,8 @@ def split_events(
 
 
 def _described(events: Events, item_keys: Array) -> Facts:
-    keys = hashing.combine(
-        np.repeat(events.keys, np.diff(events.offsets)), item_keys[events.items], events.times
-    )
+    user_keys = np.repeat(events.keys, np.diff(events.offsets))
+    keys = hashing.combine(user_keys, segments.look_up(item_keys, events.items), events.times)
     test = events.parts == TEST
     tied = test & ~segments.changes(segments.owners(events.offsets), events.times)
     return {

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from rankgate.errors import InputError
 from rankgate.kernels.compiled import Array
 from rankgate.kernels.hashing import distinct_by_key, text_keys
-from rankgate.kernels.segments import search
+from rankgate.kernels.segments import look_up, search
 from rankgate.spark_jobs.cluster import Cluster
 from rankgate.store import Location, arrays
 from rankgate.store.arrays import view
@@ -48,7 +48,7 @@ class Vocabulary:
     def codes(self, column: pa.DictionaryArray) -> Array:
         """As `find`, with -1 for a null."""
         indices = column.indices.fill_null(-1) if column.null_count else column.indices
-        return np.asarray(np.append(self.find(column.dictionary), np.int32(-1))[view(indices)])
+        return look_up(np.append(self.find(column.dictionary), np.int32(-1)), view(indices))
 
     def write(self, file: Location) -> None:
         salts = np.full(len(self), self.salt, np.uint8)

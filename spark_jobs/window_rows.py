@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from rankgate.kernels import hashing
+from rankgate.kernels.segments import look_up
 from rankgate.spark_jobs import by_user, vocabulary
 from rankgate.spark_jobs.cluster import Cluster, Parcels
 from rankgate.spark_jobs.overlap import Overlap, Spans, Unread, within
@@ -119,5 +120,5 @@ class WindowRows:
             for name, codes in arrays.load(self.folder / _RECODING).items():
                 if name in rows.schema.names:
                     at = rows.schema.get_field_index(name)
-                    rows = rows.set_column(at, name, pa.array(codes.take(view(rows[name]))))
+                    rows = rows.set_column(at, name, pa.array(look_up(codes, view(rows[name]))))
             yield rows

@@ -1,4 +1,4 @@
-"""An installation's one-off work: compiled kernels, the charts' script and Spark's class archive."""
+"""An installation's one-off work: compiled kernels, the charts' script and Spark's classes."""
 
 import tempfile
 from pathlib import Path
@@ -11,7 +11,10 @@ from rankgate.spark_jobs import class_archive
 
 def warm_up() -> Path:
     """Run one date of the demo, which needs all of those, and return the archive's path."""
-    with tempfile.TemporaryDirectory(prefix="rankgate-") as folder, class_archive.recording() as own:
+    with (
+        tempfile.TemporaryDirectory(prefix="rankgate-") as folder,
+        class_archive.recording() as own,
+    ):
         spark = Spark(conf={"spark.driver.extraJavaOptions": own})
         api.run(load(demo.furnish(Path(folder))).model_copy(update={"spark": spark}))
     return class_archive.archive_file()

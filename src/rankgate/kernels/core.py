@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rankgate.kernels.compiled import Array, kernel
+from rankgate.kernels.compiled import Array, kernel, prefetch
 from rankgate.kernels.segments import group, owners
 
 
@@ -55,29 +55,22 @@ def _peel(
 
 
 @kernel
-def survivors(
-    offsets: Array,
-    items: Array,
-    times: Array,
-    live: Array,
-    until: int,
-    min_user: int,
-    counts: Array,
-) -> Array:
-    """Each user's events on live items before `until`, or 0 if too few.
-
-    Unless `counts` is empty, those of the users with enough are added to it, by item.
-    """
-    left = np.zeros(len(offsets) - 1, np.int64)
-    for user in range(len(left)):
-        start, stop, count = offsets[user], offsets[user + 1], 0
-        while stop > start and times[stop - 1] >= until:
-            stop -= 1
-        for item in items[start:stop]:
+def survivors(offsets: Array, stops: Array, items: Array, live: Array, min_user: int) -> Array:
+    """Each user's events on live items before that user's stop, or 0 if too few."""
+    left = np.zeros(len(stops), np.int64)
+    for user in range(len(stops)):
+        count = 0
+        for item in items[offsets[user] : stops[user]]:
             count += live[np.uint32(item)]
-        if count >= min_user:
-            left[user] = count
-        if left[user] and len(counts):
-            for item in items[start:stop]:
-                counts[np.uint32(item)] += live[np.uint32(item)]
+        left[user] = count * (count >= min_user)
     return left
+
+
+@kernel
+def count_items(offsets: Array, stops: Array, items: Array, left: Array, counts: Array) -> None:
+    """Add to each item its events before the stops of the users who have any `left`."""
+    for user in range(len(stops)):
+        if left[user]:
+            for at in range(offsets[user], stops[user]):
+                prefetch(counts, items[min(at + 16, len(items) - 1)])
+                counts[np.uint32(items[at])] += 1

@@ -34,13 +34,13 @@ NEIGHBOURHOODS = {
 
 def popularity(catalogue: Catalogue) -> Score:
     counts = catalogue.counts[TRAIN].astype(np.float64)
-    return lambda _, requests: counts.take(requests.candidates)
+    return lambda _, requests: segments.look_up(counts, requests.candidates)
 
 
 def random(catalogue: Catalogue, seed: int) -> Score:
     def score(_: Events, requests: Requests) -> Array:
         own = np.repeat(hashing.combine(requests.key, seed, 2), np.diff(requests.offsets))
-        keys = hashing.combine(own, catalogue.keys.take(requests.candidates))
+        keys = hashing.combine(own, segments.look_up(catalogue.keys, requests.candidates))
         return (keys >> np.uint64(40)) * 2.0**-24
 
     return score
