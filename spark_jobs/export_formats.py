@@ -47,7 +47,10 @@ def _read(folder: Location) -> Iterator[pa.RecordBatch]:
 
 def _field(texts: pa.Array, separators: str = '\t\r\n"') -> pa.Array:
     """Neither format can quote, so an id that holds a separator would silently shift columns."""
-    if odd := texts.filter(pc.match_substring_regex(texts, f"[{separators}]")):
+    data = bytes(texts.buffers()[2] or b"")  # searching all at once is many times faster
+    if any(mark in data for mark in separators.encode()) and (
+        odd := texts.filter(pc.match_substring_regex(texts, f"[{separators}]"))
+    ):
         raise InputError(
             f"{odd[0].as_py()!r} holds a character that this format cannot. Export as Parquet."
         )
@@ -57,8 +60,10 @@ def _field(texts: pa.Array, separators: str = '\t\r\n"') -> pa.Array:
 def _seconds(times: pa.Array) -> pa.Array:
     micros = view(times.cast(pa.int64()))
     whole = pa.array(micros // 10**6).cast(pa.string())
-    fraction = pc.utf8_lpad(pa.array(micros % 10**6).cast(pa.string()), 6, "0")
-    return pc.if_else(micros % 10**6 == 0, whole, pc.binary_join_element_wise(whole, fraction, "."))
+    if not (rest := micros % 10**6).any():
+        return whole
+    fraction = pc.utf8_lpad(pa.array(rest).cast(pa.string()), 6, "0")
+    return pc.if_else(rest == 0, whole, pc.binary_join_element_wise(whole, fraction, "."))
 
 
 def _interactions(events: pa.RecordBatch) -> list[pa.Array]:
