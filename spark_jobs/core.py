@@ -133,7 +133,7 @@ def _core(
             cluster, Core.of(events, counts >= min_item, until, min_user), fringe=False
         )
         return counts > 0, [int(counts.sum())]
-    rounds = []
+    rounds: list[int] = []
     while True:
         counts, fringe = _round(cluster, Core.of(events, live, until, min_user), fringe=True)
         if not ((counts > 0) & (counts < min_item)).any():

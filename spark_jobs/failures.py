@@ -9,7 +9,7 @@ from rankgate import errors
 from rankgate.config.redaction import without_secrets
 from rankgate.errors import RankgateError
 
-_NO_ANSWER = ("Py4JError", "Py4JNetworkError")
+_NO_ANSWER = ("Py4JError", "Py4JNetworkError")  # unless they quote Java's trace
 
 
 class SparkFailure(RankgateError):
@@ -43,7 +43,8 @@ def on_driver() -> Iterator[None]:
             raise getattr(errors, kind, RankgateError)(message) from None
         if "worker exited unexpectedly" in text:
             raise WorkerCrash("A Spark worker crashed, or ran out of memory.") from error
-        if isinstance(error, ConnectionError | EOFError) or type(error).__name__ in _NO_ANSWER:
+        unanswered = type(error).__name__ in _NO_ANSWER and "Trace:" not in text
+        if unanswered or isinstance(error, ConnectionError | EOFError):
             raise SparkFailure(
                 "Spark's JVM has ended. If it ran out of memory, raise spark.driver.memory in "
                 "spark.conf."

@@ -47,6 +47,13 @@ def prune_everything(shop):
     assert not list(shop.store.glob("tables/*/*/*"))
 
 
+def test_dates_side_by_side_shuffle_the_whole_window_once(daily):
+    daily.backfill(3, 5, concurrency=3)
+    events = Store(Location.of(daily.store)).stored("events")
+    read = sorted(table.facts["parts_read"] for table in events)
+    assert read in ([1, 1, 4], [1, 2, 4])  # the second, if a date takes its turn early
+
+
 def test_only_dates_that_are_not_current_run_even_after_pruning(daily):
     middle = daily.run(4)
     results = daily.backfill(3, 5)

@@ -1,5 +1,6 @@
 import numpy as np
 import pyarrow as pa
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -51,3 +52,11 @@ def test_a_user_sample_has_its_share_of_every_shard_and_nests():
     small, large = (hashing.in_sample(keys, share, 0) for share in (0.1, 0.5))
     assert large[small].all()
     assert (abs(np.bincount(hashing.shard_of(keys, 4), small) - 1_000) < 120).all()
+
+
+def test_looking_up_follows_numpy_at_both_ends():
+    table = np.array([5, 6, 7])
+    assert segments.look_up(table, np.array([2, -1, 0, -3], np.int32)).tolist() == [7, 7, 5, 5]
+    for outside in (3, -4):
+        with pytest.raises(IndexError):
+            segments.look_up(table, np.array([outside], np.int32))

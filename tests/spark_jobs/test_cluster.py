@@ -1,6 +1,10 @@
 import subprocess
 import sys
 
+import pytest
+
+from rankgate.spark_jobs.failures import SparkFailure, on_driver
+
 SCRIPT = """
 import numpy, psutil
 from rankgate.config.schema import Spark
@@ -20,3 +24,8 @@ except SparkFailure as error:
 def test_results_over_a_large_catalogue_fit_a_small_heap_and_a_dead_jvm_is_named():
     done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
     assert done.stdout.startswith("60000000\nSpark's JVM has ended."), done.stdout + done.stderr
+
+
+def test_a_call_that_java_refuses_is_not_taken_for_a_dead_jvm(spark):
+    with pytest.raises(SparkFailure, match=r"A Spark job failed.*no_such_method"), on_driver():
+        spark.sparkContext._jsc.no_such_method()

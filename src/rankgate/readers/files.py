@@ -116,11 +116,12 @@ def _without_markers(folder: Location, *, recursive: bool) -> Iterator[fs.FileIn
 
 def _broken_links(folder: Location, recursive: bool) -> Iterator[fs.FileInfo]:
     """Arrow's listing leaves these out, and a run would go on without their rows."""
-    for parent, _, names in () if folder.root else os.walk(folder.path, followlinks=True):
-        infos = folder.fs.get_file_info([f"{parent}/{name}" for name in names])
-        yield from (info for info in infos if info.type == fs.FileType.NotFound)
-        if not recursive:
-            break
+    local = not folder.root and Path(folder.path).is_dir()
+    for entry in list(os.scandir(folder.path)) if local else ():
+        if entry.is_dir() and recursive:
+            yield from _broken_links(folder / entry.name, recursive)
+        elif entry.is_symlink() and not Path(entry).exists():
+            yield fs.FileInfo(entry.path, fs.FileType.NotFound)
 
 
 def _described(location: Location, info: fs.FileInfo) -> SourceFile:
