@@ -1,10 +1,11 @@
 """Every sampler, kind of model and command, on a log and on one of ten times the size.
 
 The command line's figures are of a whole process. Python's are of one call on a running Spark
-session and Prefect server, so no start-up hides how the work grows. Every store starts empty.
+session and Prefect server, so no start-up hides how the work grows. A job's store starts empty.
 """
 
 import contextlib
+import datetime as dt
 import json
 import os
 import shutil
@@ -32,7 +33,10 @@ from benchmarks.measuring import (
 )
 from rankgate.config.schema import Spark
 from rankgate.flows.orchestrator import prefect_api
+from rankgate.reporting import verdict
 from rankgate.spark_jobs.session import spark_session
+from rankgate.store import Location, Store
+from rankgate.store.runs import Runs
 
 SUITE = {
     "name": "ids",
@@ -54,6 +58,7 @@ class Case:
 
     command: list[object]
     call: Callable[[], Any] | None = None
+    empty_store: bool = True
 
 
 @dataclass
@@ -106,6 +111,45 @@ def _given_splits(at: Setting) -> Case:
     return Case(["gate", *parts])
 
 
+def _recommenders(at: Setting) -> Case:
+    """Every line repeats a history, so a quarter of the log makes gigabytes."""
+    config = at.config(logs.other_shop(at.rows // 4), **FEW)
+    return Case(["export", config, "--to", at.folder / "export", "--format=recommenders"])
+
+
+def _train(at: Setting) -> Case:
+    config = at.config(logs.small_catalogue(at.rows // 50), gate={"min_users": 0}, **FEW)
+    return Case(["train", config, "din", "--to", at.folder / "model", "--option=epochs=1"])
+
+
+def _of_many_files(at: Setting, command: str, *options: str) -> dict[str, Any]:
+    config = at.config(logs.small_files(at.rows // 4), **FEW)
+    return measure(RANKGATE, command, config, "--json", *options).output
+
+
+def _diff(at: Setting) -> Case:
+    """A result grows with its files."""
+    ids = [_of_many_files(at, "run", f"--set=metrics.k=[{k}]")["run_id"] for k in (5, 10)]
+    return Case(["diff", at.folder / "bench.toml", *ids], empty_store=False)
+
+
+def _prune(at: Setting) -> Case:
+    _of_many_files(at, "gate")
+    return Case(["prune", at.folder / "bench.toml", "--days=0"], empty_store=False)
+
+
+def _history(at: Setting) -> Case:
+    """One run, stored again under other dates: ten years of them at the full size."""
+    config = at.config(logs.other_shop(200_000), gate={"min_users": 0})
+    result = measure(RANKGATE, "run", config, "--json").output
+    runs = Runs(Store(Location.of(at.folder / "store")), result["name"])
+    for back in range(1, 3_650 * at.rows // ROWS):
+        date = str(dt.date.fromisoformat(result["date"]) - dt.timedelta(back))
+        runs.commit(result | {"date": date}, verdict(result))
+        runs.make_current(date, result["run_id"])
+    return Case(["history", config], empty_store=False)
+
+
 def _spark_frame(file: Path) -> Any:
     from pyspark.sql import SparkSession
 
@@ -147,11 +191,11 @@ FEATURES: dict[str, Callable[[Setting], Case]] = {
     "export": lambda at: at.export(),
     "export-train-negatives": lambda at: at.export("--train-negatives", 1),
     "export-recbole": lambda at: at.export("--format", "recbole"),
-    "export-recommenders": lambda at: at.export(
-        "--format",
-        "recommenders",
-        "--set=filter.user_sample=0.1",  # each line repeats a history
-    ),
+    "export-recommenders": _recommenders,
+    "train": _train,
+    "history": _history,
+    "diff": _diff,
+    "prune": _prune,
     "metrics": lambda at: at.metrics(logs.scored(5 * at.rows)),
     "metrics-half-positive": lambda at: at.metrics(logs.balanced(5 * at.rows)),
     "metrics-arrow": lambda at: at.metrics(logs.scored(at.rows), pq.read_table),
@@ -160,6 +204,7 @@ FEATURES: dict[str, Callable[[Setting], Case]] = {
     ),
     "metrics-spark": lambda at: at.metrics(logs.scored(at.rows), _spark_frame),
 }
+COMMANDS_ONLY = ("init", "gate", "export", "train", "history", "diff", "prune")
 
 
 def timed(name: str, rows: int, ways: str) -> tuple[Measured | None, Measured | None]:
@@ -168,7 +213,8 @@ def timed(name: str, rows: int, ways: str) -> tuple[Measured | None, Measured | 
     with contextlib.ExitStack() as stack:
         case = FEATURES[name](at := Setting(name, rows, stack))
         if case.command and "command" in ways:
-            shutil.rmtree(at.folder / "store", ignore_errors=True)
+            if case.empty_store:
+                shutil.rmtree(at.folder / "store", ignore_errors=True)
             command = measure(RANKGATE, *case.command, "--json")
         if case.call and "python" in ways:
             shutil.rmtree(at.folder / "store", ignore_errors=True)
@@ -203,9 +249,13 @@ def main() -> None:
     print(
         "| Feature | Command, s | 10x | GiB | 10x | Python, s | 10x |", "| --- " * 7 + "|", sep="\n"
     )
-    with spark_session(Spark(), rows_in_jvm=True), prefect_api():
+    with contextlib.ExitStack() as stack:
+        if "python" in asked.through:  # an idle session would share its pages with the commands'
+            stack.enter_context(spark_session(Spark(), rows_in_jvm=True))
+            stack.enter_context(prefect_api())
         for name in asked.names or FEATURES:
-            timed(name, 200_000, "python")  # loads this feature's kernels and libraries
+            if "python" in asked.through and not name.startswith(COMMANDS_ONLY):
+                timed(name, 200_000, "python")  # loads this feature's kernels and libraries
             (command, call), (large, large_call) = (
                 timed(name, size, asked.through) for size in (rows // 10, rows)
             )

@@ -91,15 +91,18 @@ def slates(path: Path, rows: int) -> None:
     pyarrow.csv.write_csv(pa.table(columns), path)
 
 
-@_kept(".csv")
-def text_ids(path: Path, rows: int) -> None:
+def with_text_ids(table: pa.Table) -> pa.Table:
     def spelled(column: pa.ChunkedArray) -> pa.Array:
         encoded = column.combine_chunks().dictionary_encode()
         digests = (hashlib.md5(b"%d" % n).digest() for n in encoded.dictionary.to_pylist())
         return pa.array(str(uuid.UUID(bytes=digest)) for digest in digests).take(encoded.indices)
 
-    made = tables(Shape(rows))
-    _write(path, (_with(t, user=spelled(t["user"]), item=spelled(t["item"])) for t in made))
+    return _with(table, user=spelled(table["user"]), item=spelled(table["item"]))
+
+
+@_kept(".csv")
+def text_ids(path: Path, rows: int) -> None:
+    _write(path, map(with_text_ids, tables(Shape(rows))))
 
 
 @_kept(".csv")

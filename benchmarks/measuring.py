@@ -125,10 +125,11 @@ def _run(name: str, log: Path, settings: dict[str, Any]) -> Measured:
 
 
 def warm_up() -> None:
-    """Compiled kernels and Prefect's database are made once for an installation, not for a job."""
+    """Kernels, Spark's class archive and Prefect's database are made once for an installation."""
     marker = WORK / "warm"
     kernels = max(file.stat().st_mtime for file in ROOT.glob("src/rankgate/kernels/*.py"))
     if not marker.exists() or marker.stat().st_mtime < kernels:
+        measure(RANKGATE, "warm-up")
         _run("warm-up", logs.taobao(200_000), {"models": BUILT_IN | IDLE})
         marker.touch()
 

@@ -1,6 +1,6 @@
 """Time a backfill and a following night against cold runs, on a log of daily files.
 
-    python benchmarks/operations.py --rows 20000000
+    python -m benchmarks.operations --rows 20000000
 
 Every figure is the wall time of a whole `rankgate` process. A cold run starts from an empty store.
 All runs report to one running Prefect server, as scheduled ones do, unless --private-server.
@@ -8,7 +8,6 @@ All runs report to one running Prefect server, as scheduled ones do, unless --pr
 
 import argparse
 import datetime as dt
-import gzip
 import json
 import os
 import shutil
@@ -21,8 +20,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-import pyarrow.csv
+import pyarrow as pa
 
+from benchmarks import logs, measuring, readers
 from rankgate.flows.orchestrator import prefect_api
 from rankgate.synthetic import FIRST_SECOND, Shape, tables
 
@@ -39,29 +39,29 @@ where = "behavior = 'pv'"
 [window]
 days = {window}
 """
+# Taobao's bare numbers are the cheapest text to parse. Services more often log the second form.
+FORMS = {
+    "csv": (lambda table: table, readers.lines(readers.ROW)),
+    "jsonl.gz": (logs.with_text_ids, readers.lines(readers.JSON.replace("<user>", '"<user>"'))),
+}
 
 
 def day(number: int) -> dt.date:
     return FIRST_DAY + dt.timedelta(number)
 
 
-def write_days(folder: Path, shape: Shape) -> list[Path]:
+def write_days(folder: Path, shape: Shape, form: str = "csv") -> list[Path]:
     """A synthetic log as a file for each day, oldest first."""
     folder.mkdir(parents=True)
-    files = [folder / f"{day(number)}.csv" for number in range(shape.days)]
-    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
-    for table in tables(shape):
-        numbers = (np.asarray(table["timestamp"]) - FIRST_SECOND) // 86_400
-        for number, file in enumerate(files):
-            with file.open("ab") as stream:
-                pyarrow.csv.write_csv(table.filter(numbers == number), stream, options)
+    files = [folder / f"{day(number)}.{form}" for number in range(shape.days)]
+    with_ids, text_of = FORMS[form]
+    with ExitStack() as stack:
+        streams = [stack.enter_context(pa.output_stream(file)) for file in files]
+        for table in map(with_ids, tables(shape)):
+            numbers = (np.asarray(table["timestamp"]) - FIRST_SECOND) // 86_400
+            for number, stream in enumerate(streams):
+                stream.write(text_of(table.filter(numbers == number)))
     return files
-
-
-def gzipped(file: Path) -> Path:
-    (packed := file.with_suffix(".csv.gz")).write_bytes(gzip.compress(file.read_bytes(), 3))
-    file.unlink()
-    return packed
 
 
 class Bench:
@@ -93,6 +93,7 @@ class Bench:
             "--json",
             *map(str, options),
         ]
+        os.sync()  # or the last run's files would be written out during this one
         started = time.perf_counter()
         done = subprocess.run(line, cwd=self.folder, capture_output=True, text=True)
         seconds = time.perf_counter() - started
@@ -107,13 +108,14 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=20_000_000, help="rows in one window")
     parser.add_argument("--window", type=int, default=30, help="days in a window")
     parser.add_argument("--dates", type=int, default=30, help="dates to backfill")
-    parser.add_argument("--cold", type=int, default=3, help="dates that are also run cold")
+    parser.add_argument("--cold", type=int, default=3, help="dates run cold, and as a next night")
     parser.add_argument("--concurrency", type=int, default=2)
-    parser.add_argument("--gzip", action="store_true", help="compress the daily files")
+    parser.add_argument("--form", choices=FORMS, default="csv", help="of the daily files")
     parser.add_argument("--model", help="one built-in model, in place of the default two")
     parser.add_argument("--private-server", action="store_true", help="each run starts its own")
     given = parser.parse_args()
     first, last = given.window, given.window + given.dates - 1
+    measuring.warm_up()
 
     with ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="rankgate-benchmark-"))
@@ -125,45 +127,36 @@ def main() -> None:
 
             os.environ["PREFECT_API_URL"] = get_current_settings().api.url
         shape = Shape(given.rows * (last + 1) // given.window, days=last + 1)
-        files = write_days(Path(scratch, "days"), shape)
-        files = [*map(gzipped, files)] if given.gzip else files
+        files = write_days(Path(scratch, "days"), shape, given.form)
         bench = Bench(Path(scratch), files, given.window, given.model)
 
-        # The night before comes first, so it also bears the one-off compiling of the kernels.
-        bench.reset(last - given.window, last - 1)
-        bench.timed("run", "--date", day(last - 1))
-        bench.deliver(last)
-        night_seconds, night = bench.timed("run", "--date", day(last))
-
-        cold = {}
+        cold, nights = {}, {}
         for number in dict.fromkeys(np.linspace(last, first, given.cold).astype(int).tolist()):
+            bench.reset(number - given.window, number - 1)
+            bench.timed("run", "--date", day(number - 1))
+            bench.deliver(number)
+            nights[number] = bench.timed("run", "--date", day(number))
             bench.reset(number - given.window + 1, number)
             cold[number] = bench.timed("run", "--date", day(number))
 
-        if given.dates > 1:  # else the backfill finds the cold run current
+        figures: dict[str, object] = {**vars(given), "events": cold[last][1]["data"]["events"]}
+        cold_seconds, night_seconds = ([s for s, _ in own.values()] for own in (cold, nights))
+        figures |= {"cold_seconds": cold_seconds, "next_night_seconds": night_seconds}
+        figures["next_night_over_cold"] = round(sum(night_seconds) / sum(cold_seconds), 3)
+        others = [result for _, result in nights.values()]
+        if given.dates > 1:
             bench.reset(1, last)
-        span = "--from", day(first), "--to", day(last), "--concurrency", given.concurrency
-        backfill_seconds, backfilled = bench.timed("backfill", *span)
-        current_seconds, _ = bench.timed("backfill", *span)
+            span = "--from", day(first), "--to", day(last), "--concurrency", given.concurrency
+            seconds, backfilled = bench.timed("backfill", *span)
+            others += [backfilled[number - first] for number in cold]
+            all_cold = statistics.mean(cold_seconds) * given.dates
+            figures["backfill_seconds"] = seconds
+            figures["backfill_over_mean_cold_times_dates"] = round(seconds / all_cold, 3)
+            figures["backfill_when_current_seconds"] = bench.timed("backfill", *span)[0]
 
-    pairs = [(result, backfilled[number - first]) for number, (_, result) in cold.items()]
-    if any(
-        a["candidates_digest"] != b["candidates_digest"] for a, b in [*pairs, (night, pairs[0][0])]
-    ):
+    digests = {result["date"]: result["candidates_digest"] for _, result in cold.values()}
+    if any(result["candidates_digest"] != digests[result["date"]] for result in others):
         sys.exit("The runs of one date do not have the same candidates.")
-    cold_seconds = [seconds for seconds, _ in cold.values()]
-    all_cold = statistics.mean(cold_seconds) * given.dates
-    figures = {
-        **vars(given),
-        "events_in_last_window": night["data"]["events"],
-        "cold_seconds": cold_seconds,
-        "next_night_seconds": night_seconds,
-        "next_night_over_cold": round(night_seconds / cold[last][0], 3),
-        "backfill_when_current_seconds": current_seconds,
-    }
-    if given.dates > 1:
-        figures["backfill_seconds"] = backfill_seconds
-        figures["backfill_over_mean_cold_times_dates"] = round(backfill_seconds / all_cold, 3)
     print(json.dumps(figures, indent=1))
 
 
