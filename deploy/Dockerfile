@@ -21,5 +21,6 @@ ENV SPARK_HOME=/usr/local/lib/python3.11/site-packages/pyspark \
     PREFECT_SERVER_ANALYTICS_ENABLED=false
 USER 10001
 WORKDIR /home/rankgate
+RUN PREFECT_HOME=/tmp/prefect rankgate warm-up && rm -rf /tmp/prefect
 ENTRYPOINT ["tini", "--"]
 CMD ["rankgate", "--help"]
