@@ -8,6 +8,8 @@ All runs report to one running Prefect server, as scheduled ones do, unless --pr
 
 import argparse
 import datetime as dt
+import functools
+import gzip
 import json
 import os
 import shutil
@@ -20,7 +22,6 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from benchmarks import logs, measuring, readers
 from rankgate.flows.orchestrator import prefect_api
@@ -55,8 +56,9 @@ def write_days(folder: Path, shape: Shape, form: str = "csv") -> list[Path]:
     folder.mkdir(parents=True)
     files = [folder / f"{day(number)}.{form}" for number in range(shape.days)]
     with_ids, text_of = FORMS[form]
+    opened = functools.partial(gzip.open, compresslevel=1) if form.endswith(".gz") else open
     with ExitStack() as stack:
-        streams = [stack.enter_context(pa.output_stream(file)) for file in files]
+        streams = [stack.enter_context(opened(file, "wb")) for file in files]
         for table in map(with_ids, tables(shape)):
             numbers = (np.asarray(table["timestamp"]) - FIRST_SECOND) // 86_400
             for number, stream in enumerate(streams):
