@@ -72,8 +72,6 @@ def main() -> None:
     # Searching them for garbage, again and again and once more at exit, would take seconds.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    # Spark starts on a thread beside those imports, and waits for the GIL after each call to Java.
-    sys.setswitchinterval(0.0005)
     try:
         app(prog_name="rankgate")
     except Exception as error:
