@@ -3,6 +3,7 @@
 import numpy as np
 
 from rankgate.kernels.compiled import Array, kernel, prefetch
+from rankgate.kernels.events import soon
 from rankgate.kernels.segments import group, owners
 
 
@@ -72,5 +73,5 @@ def count_items(offsets: Array, stops: Array, items: Array, left: Array, counts:
     for user in range(len(stops)):
         if left[user]:
             for at in range(offsets[user], stops[user]):
-                prefetch(counts, items[min(at + 16, len(items) - 1)])
+                prefetch(counts, soon(items, at))
                 counts[np.uint32(items[at])] += 1

@@ -13,7 +13,7 @@ PARTS = ("train", "validation", "test")
 
 
 @kernel
-def _soon(items: Array, at: int) -> int:
+def soon(items: Array, at: int) -> int:
     """The item that a loop meets about when a fetch from memory that starts now arrives."""
     return int(items[np.uint64(min(at + 24, len(items) - 1))])
 
@@ -25,7 +25,7 @@ def first_events(offsets: Array, items: Array, times: Array, size: int, repeats:
     latest = np.full(size, -1, np.int32)
     for user in range(len(offsets) - 1):
         for at in range(offsets[user], offsets[user + 1]):
-            prefetch(latest, _soon(items, at))
+            prefetch(latest, soon(items, at))
             before = latest[items[at]]
             keep[at] = before < offsets[user] or (repeats and times[before] != times[at])
             latest[items[at]] = at
@@ -73,7 +73,7 @@ def events_before(offsets: Array, times: Array, users: Array, instants: Array) -
 def widen_ranges(items: Array, values: Array, ranges: Array, met: Array) -> None:
     """Widen each item's lowest and highest value, and mark the values. A negative one is none."""
     for row in range(len(values)):
-        prefetch(ranges, 2 * _soon(items, row))
+        prefetch(ranges, 2 * soon(items, row))
         if values[row] >= 0:
             ranges[items[row], 0] = min(ranges[items[row], 0], values[row])
             ranges[items[row], 1] = max(ranges[items[row], 1], values[row])
@@ -110,6 +110,6 @@ class ItemTotals:
 @kernel
 def _count(items: Array, times: Array, parts: Array, totals: Array) -> None:
     for row in range(len(items)):
-        prefetch(totals, 4 * _soon(items, row))
+        prefetch(totals, 4 * soon(items, row))
         totals[items[row], parts[row]] += 1
         totals[items[row], 3] = min(totals[items[row], 3], times[row])
