@@ -157,7 +157,7 @@ def test_times_that_cannot_be_are_quarantined(tmp_path, good, bad):
         (f"user,item,item,timestamp\na,x,y,{T}\n", "two columns"),
         (f"1,2,{T}\n", "no header"),
         ('[{"user": 1}]', "not JSON lines"),
-        (gzip.compress((HEADER + f"a,x,{T}\n" * 99).encode())[:-9], "cut short"),
+        (gzip.compress((HEADER + f"a,x,{T}\n" * 99).encode(), mtime=0)[:-9], "cut short"),
     ],
 )
 def test_a_file_that_cannot_be_read_is_named(tmp_path, content, message):
@@ -170,7 +170,10 @@ def test_a_line_past_the_limit_is_refused(tmp_path):
         read(saved(tmp_path, gzip.compress(HEADER.encode() + b"x" * (17 << 20), 1)))
 
 
-@pytest.mark.parametrize("content", ["", "\n\n", HEADER, HEADER.strip(), gzip.compress(b"")])
+# gzip stamps the time unless told, and parallel workers must agree on the tests' names.
+@pytest.mark.parametrize(
+    "content", ["", "\n\n", HEADER, HEADER.strip(), gzip.compress(b"", mtime=0)]
+)
 def test_a_file_with_no_rows(tmp_path, content):
     assert read(saved(tmp_path, content)) == ([], [])
 
