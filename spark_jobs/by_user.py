@@ -12,7 +12,7 @@ from rankgate.kernels import segments
 from rankgate.kernels.compiled import Array
 from rankgate.kernels.hashing import shard_of, text_keys
 from rankgate.store import arrays
-from rankgate.store.arrays import view
+from rankgate.store.arrays import ragged, view
 
 SHARD_ROWS = 1_500_000
 
@@ -29,6 +29,17 @@ def shard_count(rows: int, chosen: int | None = None, size: int = SHARD_ROWS) ->
     return 1 if rows < size // 8 else 2 if rows < size else 4
 
 
+def take(batch: pa.RecordBatch, rows: Array) -> pa.RecordBatch:
+    """Lists, which hold numbers and no nulls, are copied whole: Arrow would go value by value."""
+    columns = [
+        ragged(*segments.pick(view(column.offsets), view(column.values), rows))
+        if pa.types.is_large_list(column.type)
+        else column.take(rows)
+        for column in batch.columns
+    ]
+    return pa.record_batch(columns, batch.schema)
+
+
 def scatter(
     user: pa.DictionaryArray, columns: Mapping[str, Any], shards: int, keys: Array | None = None
 ) -> Iterator[tuple[int, pa.Buffer]]:
@@ -41,7 +52,7 @@ def scatter(
     first_row, rows = segments.group(segments.look_up(home, codes), shards)
     batch = pa.record_batch({"user": segments.look_up(local, codes), **columns})
     for shard in np.flatnonzero(np.diff(first_row)).tolist():
-        some = batch.take(rows[first_row[shard] : first_row[shard + 1]])
+        some = take(batch, rows[first_row[shard] : first_row[shard + 1]])
         names = user.dictionary.take(users[first_user[shard] : first_user[shard + 1]])
         own = pa.DictionaryArray.from_arrays(some["user"], names, safe=False)
         yield shard, arrays.pack(some.set_column(0, "user", own))
@@ -62,7 +73,10 @@ class Gathered:
 def gather(
     parcels: Sequence[pa.Buffer], schema: pa.Schema, held: Sequence[pa.RecordBatch] = ()
 ) -> Gathered:
-    """Join parcels, after any rows already held. Beside the user, their columns are `schema`."""
+    """Join parcels, after any rows already held.
+
+    Beside the user, their columns are `schema`. One is widened if a parcel holds wider numbers.
+    """
     batches = [*held, *arrays.unpack(parcels)]
     names = [batch["user"].dictionary for batch in batches]
     encoded = pa.chunked_array(names, pa.string()).combine_chunks().dictionary_encode()
@@ -73,7 +87,8 @@ def gather(
     codes = np.split(rank[view(encoded.indices)], np.cumsum([len(some) for some in names]))
     of_rows = map(segments.look_up, codes, (view(batch["user"].indices) for batch in batches))
     user = np.concatenate([rank[:0], *of_rows])
-    table = pa.Table.from_batches([batch.select(schema.names) for batch in batches], schema)
-    rows = pa.record_batch([column.combine_chunks() for column in table.columns], schema)
+    tables = [pa.Table.from_batches([batch.select(schema.names)]) for batch in batches]
+    table = pa.concat_tables([schema.empty_table(), *tables], promote_options="permissive")
+    rows = pa.record_batch([column.combine_chunks() for column in table.columns], table.schema)
     users = encoded.dictionary.take(by_key)
     return Gathered(users, keys[by_key], user, *segments.group(user, len(keys)), rows)

@@ -49,7 +49,7 @@ class Columns:
         """A row per run of rows that agree in user, request and slices."""
         return pa.schema(
             {"request": pa.uint64(), "label": pa.large_list(pa.int8())}
-            | {f"score:{name}": pa.large_list(pa.float64()) for name in self.models}
+            | {f"score:{name}": pa.large_list(pa.float32()) for name in self.models}
             | {f"by:{name}": pa.string() for name in self.by}
         )
 

@@ -23,7 +23,7 @@ from rankgate.spark_jobs.scored_input import Columns, Rows
 from rankgate.spark_jobs.slices import MAX_SLICES, labels
 from rankgate.store import Facts, Location, arrays
 from rankgate.store.arrays import ragged, view
-from rankgate.store.layout import shard_file
+from rankgate.store.layout import narrowed, shard_file
 
 _SHARD_ROWS = 3_000_000
 _BLOCK_ROWS = 500_000
@@ -47,7 +47,7 @@ class _Stored:
                 pc.index_in(stored[f"by:{self.by}"], self.values).fill_null(len(self.values))
             )
             order = np.argsort(codes, kind="stable")
-            runs, codes = runs.take(order), codes[order]
+            runs, codes = by_user.take(runs, order), codes[order]
         users = view(runs["user"])
         firsts = np.flatnonzero(segments.changes(users, view(runs["request"]), codes))
         return (
@@ -69,7 +69,7 @@ class _Stored:
             yield Block(
                 offsets[first : last + 1] - start,
                 np.flatnonzero(clicked[start:stop].view(bool)),
-                scores[start:stop],
+                scores[start:stop].astype(np.float64, copy=False),
             )
 
     def surprise(self) -> None:
@@ -154,7 +154,7 @@ def _runs(rows: pa.Table, columns: Columns, shards: int) -> Parcels:
         "label": ragged(offsets, arrays.whole(rows["label"])),
     }
     runs |= {
-        name: ragged(offsets, own.fill_null(math.nan))
+        name: ragged(offsets, narrowed(view(own.fill_null(math.nan))))
         for name, own in arrays.prefixed(rows, "score:").items()
     }
     runs |= {f"by:{name}": heads[f"by:{name}"].dictionary_decode() for name in columns.by}
@@ -168,7 +168,7 @@ def _store(
     segments.sort_within(
         gathered.offsets, gathered.order, view(gathered.rows["request"]).view(np.int64)
     )
-    runs = gathered.rows.take(gathered.order)
+    runs = by_user.take(gathered.rows, gathered.order)
     stored = dict(zip(runs.schema.names, runs.columns, strict=True))
     arrays.write(shard_file(folder, shard), {"user": segments.owners(gathered.offsets), **stored})
     missing = {

@@ -60,3 +60,12 @@ def test_looking_up_follows_numpy_at_both_ends():
     for outside in (3, -4):
         with pytest.raises(IndexError):
             segments.look_up(table, np.array([outside], np.int32))
+
+
+@given(st.lists(st.lists(st.integers(0, 99), max_size=40), min_size=1, max_size=5), st.data())
+def test_picking_segments_is_indexing_a_list_of_lists(lists, data):
+    chosen = data.draw(st.lists(st.integers(0, len(lists) - 1)))
+    offsets = segments.offsets_of(np.array([len(own) for own in lists]))
+    values = np.array([value for own in lists for value in own], np.int8)
+    offsets, values = segments.pick(offsets, values, np.array(chosen, np.int64))
+    assert [own.tolist() for own in np.split(values, offsets)[1:-1]] == [lists[i] for i in chosen]

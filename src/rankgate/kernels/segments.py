@@ -59,6 +59,23 @@ def _ranges(starts: Array, offsets: Array) -> Array:
     return positions
 
 
+def pick(offsets: Array, values: Array, chosen: Array) -> tuple[Array, Array]:
+    """Offsets and values of the chosen segments, laid end to end."""
+    starts = offsets[chosen]
+    picked = offsets_of(offsets[chosen + 1] - starts)
+    out = np.empty(picked[-1], values.dtype)
+    _copy(values, starts, picked, out)
+    return picked, out
+
+
+@kernel
+def _copy(values: Array, starts: Array, offsets: Array, out: Array) -> None:
+    for segment in range(len(starts)):
+        source, to = values[starts[segment] :], out[offsets[segment] : offsets[segment + 1]]
+        for i in range(len(to)):
+            to[i] = source[i]
+
+
 def group(codes: Array, size: int) -> tuple[Array, Array]:
     """Offsets, and the stable order that brings equal codes in [0, size) together."""
     return _group(np.require(codes, np.int32, ["C", "W"]), size)

@@ -158,10 +158,16 @@ def read_catalogue(folder: Location) -> Catalogue:
 SCORES = pa.schema({"single": pa.large_list(pa.float32()), "double": pa.large_list(pa.float64())})
 
 
-def scores_to_batch(scores: Array) -> pa.RecordBatch:
+def narrowed(scores: Array) -> Array:
+    """In 32 bits, if that changes none of them."""
     with np.errstate(over="ignore"):
         single = scores.astype(np.float32)
-    stored = [single, scores[:0]] if (single == scores).all() else [single[:0], scores]
+    return single if (single == scores).all() else scores
+
+
+def scores_to_batch(scores: Array) -> pa.RecordBatch:
+    own = narrowed(scores)
+    stored = [own if own.dtype == kind else np.empty(0, kind) for kind in (np.float32, np.float64)]
     return pa.record_batch([ragged(np.array([0, len(s)]), s) for s in stored], SCORES)
 
 
