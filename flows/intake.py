@@ -14,7 +14,7 @@ def hold_window(run: Run, files: list[Table]) -> Window:
     """Only the window's files count as used. Those whose rows were pruned are parsed again."""
     config, store = run.job.config, run.job.store
     window = choose_window(config, files, run.date)
-    if all(not file.reused or store.hold(file) for file in window.files):
+    if all(store.root.map(store.hold, [file for file in window.files if file.reused])):
         return window
     days, needed = days_to_read(config, run.date, run.date), {file.key for file in window.files}
     with _PARSING:

@@ -24,7 +24,8 @@ def ingest_part(job: Job, paths: tuple[str, ...]) -> list[Table]:
     log = job.config.log.model_copy(update={"path": paths})
     own = replace(job, config=with_format(job.config.model_copy(update={"log": log})))
     files = ingest(own)
-    pruned = {file.key for file in files if file.reused and not job.store.hold(file)}
+    held = job.store.root.map(lambda file: not file.reused or job.store.hold(file), files)
+    pruned = {file.key for file, stored in zip(files, held, strict=True) if not stored}
     return ingest(own, needed=pruned) if pruned else files
 
 

@@ -26,12 +26,14 @@ def ingest(job: Job, days: Days = (None, None), needed: Collection[str] = ()) ->
 
     A file whose rows were pruned is known by its facts alone, unless its key is `needed`.
     """
-    log = job.config.log
+    log, store = job.config.log, job.store
     if log.format == "table":
         return [_ingest_table(job, name) for name in log.path]
     files = {_key(job, file.identity): file for file in _files(job, days)}
-    stored = {k: (job.store.find if k in needed else job.store.recall)("ingest", k) for k in files}
-    tables = {key: table for key, table in stored.items() if table}
+    stored = store.root.map(
+        lambda key: (store.find if key in needed else store.recall)("ingest", key), files
+    )
+    tables = {table.key: table for table in stored if table}
     new = {key: file for key, file in files.items() if key not in tables}
     pieces = readers.plan_log(
         log, list(new.values()), timezone=job.config.timezone, scores=job.config.logged_scores
@@ -41,16 +43,19 @@ def ingest(job: Job, days: Days = (None, None), needed: Collection[str] = ()) ->
     readers.check_same_columns(columns)
 
     with ExitStack() as drafts:
-        folders = {
-            f.location: drafts.enter_context(job.store.drafting("ingest")) for f in new.values()
-        }
+        begun = store.root.map(lambda _: drafts.enter_context(store.drafting("ingest")), new)
+        folders = dict(zip((file.location for file in new.values()), begun, strict=True))
         parts = _parse_pieces(job, pieces, folders) if pieces else {}
-    for key, file in new.items():
+
+    def commit(key: str) -> Table:
+        file = new[key]
         path, folder = str(file.location), folders[file.location]
         facts = {"path": path, "size": file.size, "modified": file.modified}
         facts["day"] = log.partition and str(readers.day_of(file, log.partition))
         facts |= {"columns": columns.get(path, []), "parts": parts.get(path, [])}
-        tables[key] = job.store.commit("ingest", key, folder, facts)
+        return store.commit("ingest", key, folder, facts)
+
+    tables |= {table.key: table for table in store.root.map(commit, new)}
     return [tables[key] for key in files]
 
 
@@ -65,7 +70,8 @@ def with_format(config: Config) -> Config:
 def has_new_files(job: Job, days: Days) -> bool:
     if job.config.log.format == "table":
         return True
-    return not all(job.store.recall("ingest", _key(job, f.identity)) for f in _files(job, days))
+    keys = (_key(job, file.identity) for file in _files(job, days))
+    return not all(job.store.root.map(lambda key: job.store.recall("ingest", key), keys))
 
 
 def _files(job: Job, days: Days) -> list["readers.SourceFile"]:

@@ -30,10 +30,11 @@ _HEAD = "__part"
 Parse = Callable[[Batches], Iterable[tuple["readers.Parsed", str, Location]]]
 
 
-def read_part(file: Location) -> tuple[pa.RecordBatch, Array, Array]:
+def read_part(file: Location, verdicts: Array | None = None) -> tuple[pa.RecordBatch, Array, Array]:
     """A part's rows, the mask of those that `log.where` keeps, and the mask of the clicks."""
     batch = arrays.read(file)
-    used = view(arrays.read(_verdicts(file))["kept"])[view(batch["case"])]
+    kept = view(arrays.read(_verdicts(file))["kept"]) if verdicts is None else verdicts
+    used = kept[view(batch["case"])]
     return (
         batch,
         used,
@@ -117,7 +118,7 @@ def _store_verdicts(batches: Batches, timezone: str) -> dict[str, list[Facts]]:
     for head, verdicts in _judged_parts(batches):
         source, folder, facts = pickle.loads(head)
         arrays.write(_verdicts(folder / facts["file"]), {"kept": verdicts})
-        batch, _, clicks = read_part(folder / facts["file"])
+        batch, _, clicks = read_part(folder / facts["file"], verdicts)
         facts["days"], facts["clicks"] = count_days(view(batch["time"]), clicks, timezone)
         parts.setdefault(source, []).append(facts)
     return parts

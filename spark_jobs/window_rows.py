@@ -84,7 +84,7 @@ class WindowRows:
     standing: Spans
 
     def send(self, parts: list[Unread]) -> Parcels:
-        rows = pa.Table.from_batches(self._read(parts)).unify_dictionaries()
+        rows = pa.Table.from_batches(self.folder.map(self._read, parts)).unify_dictionaries()
         columns = {}
         for field in self.schema:
             column = arrays.whole(rows[field.name])
@@ -101,17 +101,16 @@ class WindowRows:
     def gather(self, shard: int, parcels: list[pa.Buffer]) -> by_user.Gathered:
         return by_user.gather(parcels, self.schema, list(self._carried(shard)))
 
-    def _read(self, parts: list[Unread]) -> Iterator[pa.RecordBatch]:
-        for part in parts:
-            batch, used, clicks = read_part(part.file)
-            times = view(batch["time"])
-            keep = within(times, [(self.start, self.end)]) & ~within(times, part.held)
-            keep &= used if self.logged else clicks
-            if self.user_sample < 1:
-                keys = hashing.text_keys(batch["user"].dictionary)
-                sampled = hashing.in_sample(keys, self.user_sample, self.seed)
-                keep &= sampled[view(batch["user"].indices)]
-            yield batch.select(["user", *self.schema.names]).filter(keep)
+    def _read(self, part: Unread) -> pa.RecordBatch:
+        batch, used, clicks = read_part(part.file)
+        times = view(batch["time"])
+        keep = within(times, [(self.start, self.end)]) & ~within(times, part.held)
+        keep &= used if self.logged else clicks
+        if self.user_sample < 1:
+            keys = hashing.text_keys(batch["user"].dictionary)
+            sampled = hashing.in_sample(keys, self.user_sample, self.seed)
+            keep &= sampled[view(batch["user"].indices)]
+        return batch.select(["user", *self.schema.names]).filter(keep)
 
     def _carried(self, shard: int) -> Iterator[pa.RecordBatch]:
         if self.earlier:

@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 
 from rankgate.store import Location
@@ -26,3 +28,18 @@ def test_a_uri_keeps_its_settings_and_shows_no_credentials():
     file = Location.of("s3://id:hush@bucket/store?region=eu-west-1") / "runs"
     assert str(file) == "s3://bucket/store/runs"
     assert Location.of(file.uri) == file
+
+
+def test_requests_to_an_object_store_wait_side_by_side_and_answer_in_order():
+    together = threading.Barrier(8, timeout=60)
+
+    def ask(number):
+        together.wait()
+        if number >= 6:
+            raise OSError(number)
+        return number
+
+    answers = Location.of("s3://bucket/store").map(ask, range(8))
+    assert [next(answers) for _ in range(6)] == [0, 1, 2, 3, 4, 5]
+    with pytest.raises(OSError, match="6"):
+        next(answers)

@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
-from rankgate.store import Location, Store
+from rankgate.store import Location, Store, arrays
 from rankgate.store.pruning import prune
 from rankgate.store.runs import Runs
 from tests.operations.servers import s3_bucket
@@ -74,3 +75,9 @@ def test_a_publisher_waits_for_the_pruning_of_its_runs(bucket):
             published = pool.submit(publish)
             assert alone and not wait([published], 1.5).done
         assert published.result()
+
+
+@pytest.mark.parametrize("size", [0, 1_000, 3_000_000])
+def test_arrays_come_back_whether_they_travel_whole_or_in_parts(bucket, size):
+    arrays.save(bucket / "arrays.arrow", values=np.arange(size))
+    assert np.array_equal(arrays.load(bucket / "arrays.arrow")["values"], np.arange(size))

@@ -1,6 +1,7 @@
 """From paths, folders, globs and URIs to a list of files."""
 
 import datetime as dt
+import functools
 import os
 import re
 from collections.abc import Iterator
@@ -50,7 +51,8 @@ def list_files(
     for path in source.path:
         base = Location.of(path)
         try:
-            infos = [info for match in _matches(base) for info in _files_in(base, match)]
+            matched = base.map(functools.partial(_files_in, base), _matches(base))
+            infos = [info for own in matched for info in own]
             for info in infos:
                 file = _described(replace(base, path=info.path), info)
                 if partition is None or _is_within(day_of(file, partition), days):
@@ -83,15 +85,16 @@ def _matches(base: Location) -> list[fs.FileInfo]:
             if not info.is_file
         ]
         return [*base.fs.get_file_info(folders), *below]
-    found = [info for info in parents if info.type == fs.FileType.NotFound]
-    for folder in folders:
+
+    def within(folder: str) -> list[fs.FileInfo]:
         inside = replace(base, path=folder)
         if (named := (inside / base.name).info()).type != fs.FileType.NotFound:
-            found.append(named)
-        else:
-            listed = _without_markers(inside, recursive=False)
-            found += [info for info in listed if fnmatchcase(info.base_name, base.name)]
-    return found
+            return [named]
+        listed = _without_markers(inside, recursive=False)
+        return [info for info in listed if fnmatchcase(info.base_name, base.name)]
+
+    broken = [info for info in parents if info.type == fs.FileType.NotFound]
+    return broken + [info for own in base.map(within, folders) for info in own]
 
 
 def _files_in(base: Location, match: fs.FileInfo) -> list[fs.FileInfo]:

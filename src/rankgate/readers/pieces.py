@@ -78,14 +78,15 @@ class Planner:
 
     def pieces(self, files: Sequence[SourceFile]) -> list[Piece]:
         """At least one piece for each file, so that empty files are accounted for."""
-        pieces = []
-        for file in files:
-            with reading(str(file.location)):
-                streams = streams_of(file.location, file.size, self.source.encoding)
-                own = [piece for stream in streams for piece in self._cut(file, stream)]
-            check_same_columns({str(piece.stream): piece.columns for piece in own})
-            pieces += own or [Piece(file, 0, Stream(file.location, 0))]
-        return pieces
+        planned = files[0].location.map(self._pieces_of, files) if files else ()
+        return [piece for own in planned for piece in own]
+
+    def _pieces_of(self, file: SourceFile) -> list[Piece]:
+        with reading(str(file.location)):
+            streams = streams_of(file.location, file.size, self.source.encoding)
+            own = [piece for stream in streams for piece in self._cut(file, stream)]
+        check_same_columns({str(piece.stream): piece.columns for piece in own})
+        return own or [Piece(file, 0, Stream(file.location, 0))]
 
     def _cut(self, file: SourceFile, stream: Stream) -> list[Piece]:
         named_parquet = self.source.format == "parquet" or stream.file_name.endswith(".parquet")

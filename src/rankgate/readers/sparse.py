@@ -1,13 +1,14 @@
 """Fields of JSON lines that a file's head lacks: rare ones are found, and misspelt ones are not."""
 
 import re
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import pyarrow.compute as pc
 
 from rankgate.config.schema import Source
-from rankgate.readers.columns import Wanted, matched, normalised
+from rankgate.readers.columns import Column, Wanted, matched, normalised
 from rankgate.readers.conversion import reading
 from rankgate.readers.files import list_files
 from rankgate.readers.jsonl import FieldTypes, JsonLines
@@ -23,10 +24,17 @@ class SparseFields:
     source: Source
     _found: FieldTypes = field(default_factory=dict)
     _sought: set[str] = field(default_factory=set)
+    _lock: threading.Lock = field(default_factory=threading.Lock)  # files are planned side by side
 
     def find(self, wanted: Wanted, near: Stream, *, literals: bool) -> FieldTypes:
         """The wanted fields that any line has. Each is sought once, up to its first line."""
-        left = {key: column for key, column in wanted.items() if key not in self._sought}
+        with self._lock:
+            left = {key: column for key, column in wanted.items() if key not in self._sought}
+            self._seek(left, near, literals)
+            self._sought.update(wanted)
+            return {own: self._found[own] for own in matched(wanted, list(self._found)).values()}
+
+    def _seek(self, left: dict[str, Column], near: Stream, literals: bool) -> None:
         blocks = self._blocks(near)
         while left and (block := next(blocks, None)):
             lines = lines_of(block)
@@ -39,8 +47,6 @@ class SparseFields:
                         self._found[own] = types[own]
                         del left[key]
                         break
-        self._sought.update(wanted)
-        return {own: self._found[own] for own in matched(wanted, list(self._found)).values()}
 
     def _blocks(self, near: Stream) -> Iterator[bytes]:
         yield from near.blocks(_BLOCK_BYTES)

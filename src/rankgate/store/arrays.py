@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from rankgate.store.location import Location
 
 Array = NDArray[Any]
+_FETCHED_WHOLE = 4 << 20  # from an object store, where Arrow would make six requests or more
 
 
 @contextmanager
@@ -35,7 +36,8 @@ def write(file: Location, columns: Mapping[str, Any]) -> None:
 
 def read_batches(file: Location, first: int = 0, step: int = 1) -> Iterator[pa.RecordBatch]:
     source = file.fs.open_input_file(file.path) if file.root else pa.memory_map(file.path)
-    reader = pa.ipc.open_file(source)
+    small = file.root and source.size() <= _FETCHED_WHOLE
+    reader = pa.ipc.open_file(source.read_buffer() if small else source)
     return (reader.get_batch(i) for i in range(first, reader.num_record_batches, step))
 
 

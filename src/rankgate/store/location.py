@@ -6,11 +6,12 @@ import os
 import re
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import pyarrow as pa
 from pyarrow.fs import FileInfo, FileSelector, FileSystem, FileType, LocalFileSystem
@@ -20,14 +21,19 @@ from rankgate.errors import ConfigError
 
 _URI = re.compile(r"(\w+)://([^/?]*)(.*?)(\?\w+=.*)?")
 _UPLOAD_BYTES = 16 << 20
+_REQUESTS_AT_ONCE = 24  # pyarrow keeps 25 connections to S3
+U = TypeVar("U")
+R = TypeVar("R")
 
 
 @functools.cache
 def _file_system(root: str) -> FileSystem:
     if not root:
         return LocalFileSystem()
+    # With this, a small object is written in one request instead of three.
+    option = f"{'&' if '?' in root else '?'}allow_delayed_open=true" * root.startswith("s3:")
     try:
-        return FileSystem.from_uri(root)[0]
+        return FileSystem.from_uri(root + option)[0]
     except (pa.ArrowException, OSError) as error:
         raise ConfigError(without_secrets(f"Cannot open {root}: {error}")) from None
 
@@ -78,6 +84,17 @@ class Location:
     @property
     def parent(self) -> Self:
         return replace(self, path=str(PurePosixPath(self.path).parent))
+
+    def map(self, work: Callable[[U], R], units: Iterable[U]) -> Iterator[R]:
+        """`map`, for work that waits on this file system. Results and errors come in order.
+
+        An object store answers slowly, but many requests at a time.
+        """
+        if self.root:
+            with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+                yield from pool.map(work, units)
+        else:
+            yield from map(work, units)
 
     def info(self) -> FileInfo:
         return self.fs.get_file_info(self.path)

@@ -61,19 +61,20 @@ class _Sweep:
 
     def stage(self, root: Location) -> None:
         last_used: dict[str, float] = {}
-        manifests: dict[str, Location] = {}
+        listed: list[Location] = []
         for info in root.listing():
             file = root / info.base_name
             if match := _FOLDER.fullmatch(file.name):
                 # A folder is listed before its mark.
                 last_used[match[1]] = _seconds(info) if match[2] else 0
             elif _MANIFEST.fullmatch(file.name):
-                with suppress(FileNotFoundError):
-                    manifests[file.read_json()["folder"]] = file
+                listed.append(file)
             elif (
                 info.extension == "memory" and _seconds(info) < time.time() - REMEMBERED_DAYS * DAY
             ) or (_DRAFT.fullmatch(file.name) and _seconds(info) < self.busy_since):
                 self._remove(file)
+        named = zip(root.map(_folder_named, listed), listed, strict=True)
+        manifests = {name: file for name, file in named if name}
         for name in last_used.keys() | manifests.keys():
             manifest, used = manifests.get(name), last_used.get(name, 0)
             if used < self.busy_since and not (manifest and used >= self.wanted_since):
@@ -121,6 +122,13 @@ class _Sweep:
         self.pruned.bytes += sum(file.size or 0 for file in files)
         if not self.dry_run:
             target.delete()
+
+
+def _folder_named(manifest: Location) -> str | None:
+    try:
+        return str(manifest.read_json()["folder"])
+    except FileNotFoundError:
+        return None
 
 
 def _seconds(info: FileInfo) -> float:

@@ -10,7 +10,6 @@ import itertools
 import re
 import time
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from filelock import FileLock
@@ -227,6 +226,4 @@ class Runs:
                 for run_id in self._by_age(date, ids)
             ]
 
-        # An object store answers slowly, but many requests at a time.
-        with ThreadPoolExecutor(32 if self.root.root else 1) as pool:
-            return [summary for summaries in pool.map(of_date, listed) for summary in summaries]
+        return [summary for summaries in self.root.map(of_date, listed) for summary in summaries]

@@ -94,7 +94,8 @@ class Store:
         """All of a stage's tables. One must be held before its files are read."""
         names = [info.base_name for info in (self.root / "tables" / stage).listing()]
         keys = [name.removesuffix(".json") for name in names if name.endswith(".json")]
-        return [own for key in keys if (own := self._read(stage, key, self._manifest(stage, key)))]
+        tables = self.root.map(lambda key: self._read(stage, key, self._manifest(stage, key)), keys)
+        return list(filter(None, tables))
 
     def hold(self, table: Table) -> bool:
         """Mark a table as used. If it is still stored after that, pruning will leave it."""
