@@ -52,6 +52,17 @@ def test_a_day_with_only_stray_rows_is_missing(failed, by_day):
     assert found["no_missing_day"]["retryable"]
 
 
+def test_every_empty_day_is_missing_even_when_most_are(failed):
+    found = failed({day: [] for day in range(5)})
+    assert found["no_missing_day"]["offenders"] == [f"2017-11-{day}" for day in range(25, 30)]
+
+
+def test_the_test_day_is_no_part_of_the_volume_that_it_is_held_against(failed, by_day):
+    found = failed({8: by_day[8] * 3}, "window.days=2")
+    usual = sum(",pv," in line for line in by_day[7])
+    assert found["test_volume"]["observed"].endswith(f"against {usual:,}")
+
+
 @pytest.mark.parametrize("lines", [lambda own: own[::3], lambda own: own * 3])
 def test_a_partial_or_repeated_test_day(failed, by_day, lines):
     found = failed({8: lines(by_day[8])})
@@ -91,7 +102,12 @@ def test_ml_100k_has_too_few_users_on_its_last_day(cluster, data, tmp_path):
     ("value", "passes"), [(0, True), (2, True), (-1, False), (2.001, False), (float("nan"), False)]
 )
 def test_bounds_are_inclusive_and_a_missing_value_fails(value, passes):
-    assert judge([Check("some", value, 0, 2, "", "", "")]).passed == passes
+    check = Check("some", value, 0, 2, "", "", "")
+    assert judge([check]).passed == check.holds == passes
+
+
+def test_one_fault_where_none_is_allowed_is_waited_for_if_it_may_be_late_data():
+    assert Check("some", 1, 0, 0, "", "", "", retryable=True).awaits_data
 
 
 def test_a_kept_column_that_follows_the_item_fails_until_it_is_kept_with_the_items(

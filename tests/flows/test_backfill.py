@@ -69,6 +69,15 @@ def test_only_dates_that_are_not_current_run_even_after_pruning(daily):
     assert sorted(daily.parsed().values()) == [file.name for file in daily.files[1:5]]
 
 
+def test_a_window_of_which_one_file_was_pruned_parses_it_again(daily):
+    expected = daily.run(4)
+    prune_everything(daily)
+    daily.run(3)
+    assert daily.files[4].name not in daily.parsed().values()
+    assert daily.run(4)["run_id"] == expected["run_id"]
+    assert daily.files[4].name in daily.parsed().values()
+
+
 def partition(shop):
     for number, file in enumerate(shop.files):
         (file.parent / f"dt={day(number)}").mkdir()
