@@ -13,6 +13,7 @@ from rankgate.config.redaction import described
 from rankgate.errors import ConfigError
 from rankgate.expectations.suites import read_suites
 from rankgate.flows import webhook
+from rankgate.flows.interrupts import outside_import_locks
 from rankgate.flows.orchestrator import prefect_api
 from rankgate.reporting.progress import Progress
 from rankgate.spark_jobs.cluster import Cluster
@@ -39,7 +40,11 @@ def started(
     read_suites(config.gate.suites)
     config = with_format(config)
     store = Store(Location.of(config.store))
-    with _retaining(store, config.retention.days), Cluster.of(config, spark) as cluster:
+    with (
+        outside_import_locks(),
+        _retaining(store, config.retention.days),
+        Cluster.of(config, spark) as cluster,
+    ):
         job = Job(config, store, cluster)
         if has_new_files(job, days_to_read(config, first, last)):
             cluster.warm_up()
