@@ -13,7 +13,7 @@ from rankgate.config.redaction import described
 from rankgate.errors import ConfigError
 from rankgate.expectations.suites import read_suites
 from rankgate.flows import webhook
-from rankgate.flows.interrupts import outside_import_locks
+from rankgate.flows.interrupts import sure_interrupts
 from rankgate.flows.orchestrator import prefect_api
 from rankgate.reporting.progress import Progress
 from rankgate.spark_jobs.cluster import Cluster
@@ -41,7 +41,7 @@ def started(
     config = with_format(config)
     store = Store(Location.of(config.store))
     with (
-        outside_import_locks(),
+        sure_interrupts(),
         _retaining(store, config.retention.days),
         Cluster.of(config, spark) as cluster,
     ):

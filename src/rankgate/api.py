@@ -75,7 +75,7 @@ def metrics(
     except ValueError as error:
         raise ConfigError(str(error)) from None
 
-    from rankgate.flows.interrupts import outside_import_locks
+    from rankgate.flows.interrupts import sure_interrupts
     from rankgate.spark_jobs.cluster import Cluster
     from rankgate.spark_jobs.scored_input import Columns, Rows
     from rankgate.spark_jobs.scored_rows import measure_rows
@@ -83,7 +83,7 @@ def metrics(
 
     columns = Columns(user, request, label, scores, tuple(dict.fromkeys(settings.by)))
     in_spark = hasattr(frame, "mapInArrow")
-    with outside_import_locks(), ExitStack() as stack:
+    with sure_interrupts(), ExitStack() as stack:
         cluster = stack.enter_context(Cluster(session=frame.sparkSession if in_spark else spark))
         cluster.warm_up()
         if scratch is None and not cluster.shares_this_machine:

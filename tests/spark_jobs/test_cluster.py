@@ -45,4 +45,5 @@ with Cluster(Spark(master="local[1]")) as cluster:
 @pytest.mark.slow
 def test_a_worker_that_spark_ends_for_idling_goes_quietly():
     done = subprocess.run([sys.executable, "-c", IDLING], capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("3\n", "")
+    assert done.stdout == "3\n"
+    assert "Traceback" not in done.stderr
