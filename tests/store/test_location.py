@@ -1,4 +1,5 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -43,3 +44,12 @@ def test_requests_to_an_object_store_wait_side_by_side_and_answer_in_order():
     assert [next(answers) for _ in range(6)] == [0, 1, 2, 3, 4, 5]
     with pytest.raises(OSError, match="6"):
         next(answers)
+
+
+def test_a_folder_that_appears_while_it_is_listed_is_empty(tmp_path):
+    with ThreadPoolExecutor(1) as pool:
+        for number in range(3_000):
+            folder = tmp_path / str(number)
+            made, location = pool.submit(folder.mkdir), Location.of(folder)
+            while not made.done():
+                assert location.listing() == []

@@ -108,7 +108,11 @@ class Location:
 
     def listing(self, *, recursive: bool = False) -> list[FileInfo]:
         selector = FileSelector(self.path, allow_not_found=True, recursive=recursive)
-        return sorted(self.fs.get_file_info(selector), key=lambda info: info.path)
+        try:
+            found = self.fs.get_file_info(selector)
+        except FileNotFoundError:  # Arrow fails on a folder that is made while it looks for it
+            found = self.fs.get_file_info(selector)
+        return sorted(found, key=lambda info: info.path)
 
     def read_bytes(self) -> bytes:
         while True:
